@@ -14,6 +14,7 @@ use std::ffi::{OsStr, OsString};
 use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::Command;
+use std::time::Duration;
 
 use gpuwatch_core::logs::Verdict;
 use gpuwatch_core::run::{Ending, Report, Tie};
@@ -31,6 +32,8 @@ use relay::Relay;
 /// A shell's codes for a command that cannot be run, and for one that is not there.
 const NOT_EXECUTABLE: u8 = 126;
 const NOT_FOUND: u8 = 127;
+/// Readers pause this long after a small read. A test that must wake one for each mark and dot pays twice as much.
+const GATHER: Duration = Duration::from_millis(1);
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -16,6 +16,8 @@ use rustix::stdio::{stderr, stdout};
 use rustix::termios::{self, OptionalActions, OutputModes};
 
 const CHUNK_BYTES: usize = 256 * 1024;
+/// Less than this in a read is a progress dot or a line, so the command is far from filling its pipe.
+const TRICKLE_BYTES: usize = 256;
 /// This many reads empty a full pipe or terminal. What comes after them is from a process that was left behind.
 const LAST_READS: usize = 64;
 /// A terminal passes text on a moment after it was written.
@@ -118,6 +120,7 @@ fn carry(mut streams: Vec<Option<Stream>>, stopped: OwnedFd, mut copy: impl FnMu
         if ready.get(open.len()) == Some(&true) {
             allowance = Some(LAST_READS);
         }
+        let mut carried = 0;
         for (index, _) in open.into_iter().zip(ready).filter(|(_, ready)| *ready) {
             let Some(stream) = &streams[index] else { continue };
             let length = retry_on_intr(|| rustix::io::read(&stream.from, &mut buffer)).unwrap_or(0);
@@ -127,6 +130,10 @@ fn carry(mut streams: Vec<Option<Stream>>, stopped: OwnedFd, mut copy: impl FnMu
             if length == 0 || stream.to.is_some_and(|to| write_all(to, &buffer[..length]).is_err()) {
                 streams[index] = None;
             }
+            carried += length;
+        }
+        if carried < TRICKLE_BYTES && allowance.is_none() {
+            std::thread::sleep(super::GATHER);
         }
     }
 }

@@ -23,9 +23,9 @@ use gpuwatch_daemon::{clock, paths};
 use tokio::sync::mpsc::Receiver;
 use tokio::time::{Instant, sleep_until};
 
-use super::ctest;
 use super::links::{self, Daemon};
 use super::observer::Message;
+use super::{GATHER, ctest};
 
 const MEMORY_POLL: Seconds = Seconds(0.025);
 /// The driver has logged a fault by the time its process is gone, so this only covers our own reading of it.
@@ -105,7 +105,12 @@ pub async fn watch(places: Places, mut messages: Receiver<Message>, ready: Sende
     loop {
         let message = tokio::select! {
             input = watcher.next_input() => {
+                let was_mark = matches!(input, Input::Mark(_));
                 watcher.take(input).await;
+                if was_mark && watcher.marks.is_empty() {
+                    // The whole thread, since a task that sleeps would leave it waiting on the socket.
+                    std::thread::sleep(GATHER);
+                }
                 continue;
             }
             message = messages.recv() => message,

@@ -63,7 +63,8 @@ impl Pipeline {
         // The lines of a storm differ only after the pid, if at all.
         let heads =
             lines.filter(|message| last.replace(message.get(..64)) != Some(message.get(..64)) || message.len() < 64);
-        let repeated = self.engine().repeated_pids(heads);
+        let latest = batch.observations.iter().map(|(at, _)| at.uptime).max().unwrap_or_default();
+        let repeated = self.engine().repeated_pids(latest, heads);
         for pid in repeated {
             self.look(pid, Depth::Identity).await;
         }

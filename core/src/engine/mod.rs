@@ -260,15 +260,16 @@ impl Engine {
         std::mem::take(&mut self.wanted)
     }
 
-    /// The pids on these lines that open incidents have too. Each may have gone to another process in between.
-    pub fn repeated_pids<'a>(&self, messages: impl Iterator<Item = &'a str>) -> BTreeSet<u32> {
+    /// The pids on these lines that open incidents have too, and that may have gone to another process by `at`.
+    pub fn repeated_pids<'a>(&self, at: Micros, messages: impl Iterator<Item = &'a str>) -> BTreeSet<u32> {
         let mut messages = messages.peekable();
         // Most batches are NVML's polls.
         if messages.peek().is_none() {
             return BTreeSet::new();
         }
         let processes = self.open_incidents().filter_map(|incident| incident.process.as_ref());
-        let mut unmet: BTreeSet<u32> = processes.filter(|it| it.start_us.is_some()).map(|it| it.pid).collect();
+        let doubtful = processes.filter(|it| it.start_us.is_some() && self.processes.may_be_reused(it.pid, at));
+        let mut unmet: BTreeSet<u32> = doubtful.map(|it| it.pid).collect();
         let mut repeated = BTreeSet::new();
         for message in messages {
             if unmet.is_empty() {

@@ -5,12 +5,14 @@ use std::collections::BTreeMap;
 use crate::gpu::{GpuUser, Pci};
 use crate::marks::MarkTracker;
 use crate::process::{Capture, Process};
-use crate::time::{MINUTE, Micros, SECOND};
+use crate::time::{MILLISECOND, MINUTE, Micros, SECOND};
 
 /// How long after it was last seen a process can still be the one that a line means.
 const LATE_LINE: Micros = 30 * SECOND;
 /// A process can be on a GPU for a poll before the list shows it.
 const LIST_LAG: Micros = SECOND;
+/// No program gets from its start to a fault this quickly: setting up the GPU alone takes several times as long.
+const START_TO_FAULT: Micros = 20 * MILLISECOND;
 const REMEMBER: Micros = 2 * MINUTE;
 /// A test can run this long between two marks.
 const REMEMBER_MARKS: Micros = 12 * 60 * MINUTE;
@@ -30,6 +32,8 @@ pub struct Known {
     pub capture: Capture,
     /// When the command and the parents were read.
     pub(super) captured: Micros,
+    /// When its start time was last read.
+    identified: Micros,
     alive: Micros,
     gpus: Vec<Presence>,
     pub(super) marks: Option<Box<MarkTracker>>,
@@ -123,7 +127,12 @@ impl ProcessTable {
         if capture.process.command.is_some() || known.capture.process.command.is_none() {
             (known.capture, known.captured) = (capture.clone(), at);
         }
-        known.alive = at;
+        (known.identified, known.alive) = (at, at);
+    }
+
+    /// Whether a fault of `pid` at that time could be that of a later process than the one last seen.
+    pub(super) fn may_be_reused(&self, pid: u32, fault: Micros) -> bool {
+        self.get(pid).is_none_or(|known| fault - known.identified >= START_TO_FAULT)
     }
 
     /// Takes a GPU's new process list, and returns the pids that are new on it.

@@ -33,6 +33,19 @@ fn an_event_and_its_later_line_count_once() {
 }
 
 #[test]
+fn a_program_that_opens_the_cuda_library_is_listed_before_the_next_poll() {
+    let host = Host::new("[nvml]\npoll_seconds = 3600\nprocess_poll_seconds = 3600\n");
+    host.set("gpus", 1);
+    std::fs::write(host.path("libcuda.so.1"), "").unwrap();
+    let (daemon, program) = (host.start_with_nvml(), Program::start(&[], &[]));
+    host.put_on_gpu(0, program.pid(), 1);
+    until("the program", || {
+        std::fs::File::open(host.path("libcuda.so.1")).unwrap();
+        daemon.json(&["ps"]).iter().any(|listed| listed["process"]["pid"] == program.pid())
+    });
+}
+
+#[test]
 fn readings_are_served_and_what_is_not_supported_is_absent() {
     let host = Host::with_gpus(2, "");
     host.set("1.used", 3 << 30);

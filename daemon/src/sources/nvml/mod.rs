@@ -4,6 +4,7 @@
 mod polling;
 mod raw;
 mod session;
+mod starts;
 mod supervisor;
 mod users;
 mod worker;

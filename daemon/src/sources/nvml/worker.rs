@@ -14,7 +14,8 @@ use nvml_wrapper::error::NvmlError;
 use super::Report;
 use super::polling::{self, Lists};
 use super::raw::{Event, Events};
-use super::users::{QUICK_POLL, UserList, poll_when_cuda_starts};
+use super::starts::{QUICK_POLL, poll_when_cuda_starts};
+use super::users::UserList;
 use crate::config;
 
 /// Events other than Xids bring the polls forward, but no closer together than this.
@@ -67,8 +68,8 @@ pub fn work(settings: &str) -> anyhow::Result<()> {
         }
         if settings.process_poll_seconds.duration() > QUICK_POLL {
             let poll = || gpus.iter().filter_map(OnceLock::get).for_each(|gpu| gpu.refresh(Lists::Compute));
-            let files = ["/dev/nvidia-uvm".into(), folder.join("libcuda.so.1")];
-            scope.spawn(move || poll_when_cuda_starts(&files, poll));
+            let library = folder.join("libcuda.so.1");
+            scope.spawn(move || poll_when_cuda_starts(&library, poll));
         }
         loop {
             std::thread::sleep(settings.slow_poll_seconds.duration());

@@ -3,7 +3,8 @@
     python3 tests/run_scenarios.py [NAME...]                    with the stand-in driver
     python3 tests/run_scenarios.py --real [NAME...]             as root, on a real GPU
 
-With --real, $CARGO_SUITE may name a built test binary of tests/suites/cargo, for a machine without cargo.
+For a machine without cargo, $CARGO_SUITE may name a built test binary of tests/suites/cargo, and $NEXTEST_ARCHIVE
+its `cargo nextest archive`.
 """
 
 from __future__ import annotations
@@ -26,6 +27,8 @@ from harness import ROOT, Daemon, Json, Results, build_standin, wait_for
 
 REAL = "--real" in sys.argv
 PYTEST = [sys.executable, "-m", "pytest", "-p", "no:cacheprovider", "test_cascade.py"]
+# A real GPU gets one fault at a time.
+JOBS = "-j1" if REAL else "-j4"
 SCATTER, PLAIN = "test_cascade.py::test_scatter", "test_cascade.py::test_plain_failure"
 results = Results()
 scenarios: dict[str, Callable[[], None]] = {}
@@ -184,25 +187,33 @@ def cargo_test() -> None:
     run.check("cargo test: suspects", "gpu_fault", [], "forgets_to_wait" in run.named("suspect")[:3], first_seen)
 
 
-@standin_scenario
+@scenario
 def nextest() -> None:
-    run = Wrapped(["cargo", "nextest", "run", "--offline", "--no-fail-fast", "-j3"], suite="cargo").finish()
+    archive = os.environ.get("NEXTEST_ARCHIVE")
+    tests = [f"--archive-file={Path(archive).resolve()}", "--workspace-remap=."] if archive else ["--offline"]
+    run = Wrapped(["cargo-nextest", "nextest", "run", *tests, "--no-fail-fast", JOBS], suite="cargo").finish()
     culprits = ["forgets_to_wait", "gathers_out_of_bounds"]
     first_seen = run.triage() == ("gpu_fault", "gathers_out_of_bounds")
     run.check("nextest", "gpu_fault", culprits, run.report["unrelated"] == ["plain_failure"], first_seen)
 
 
-@scenario
-def cmake() -> None:
-    for step in (["-S.", "-B.", f"-DFRAMEWORKS={not REAL}"], ["--build", ".", "-j2"]):
+def build_with_cmake(frameworks: bool) -> None:
+    for step in (["-S.", "-B.", f"-DFRAMEWORKS={frameworks}"], ["--build", ".", "-j2"]):
         subprocess.run(["cmake", *step], cwd=FOLDER / "cmake", check=True, stdout=subprocess.DEVNULL)
-    # A real GPU gets one fault at a time.
-    run = Wrapped(["ctest", "--output-on-failure", "-j1" if REAL else "-j4"], suite="cmake").finish()
+
+
+@scenario
+def ctest() -> None:
+    build_with_cmake(frameworks=False)
+    run = Wrapped(["ctest", "--output-on-failure", JOBS], suite="cmake").finish()
     log_kept = "CUDA error" in (FOLDER / "cmake/Testing/Temporary/LastTest.log").read_text()
     unrelated, first_seen = run.report["unrelated"] == ["plain_failure"], run.triage() == ("gpu_fault", "scatter")
     run.check("ctest", "gpu_fault", ["scatter", "forgets_to_wait"], unrelated, first_seen, log_kept)
-    if REAL:
-        return
+
+
+@scenario
+def googletest_and_catch2() -> None:
+    build_with_cmake(frameworks=True)
     run = Wrapped(["./googletest"], suite="cmake").finish()
     first_seen = run.triage() == ("gpu_fault", "Cascade.Mul")
     run.check("googletest: suspects", "gpu_fault", [], "Cascade.Scatter" in run.named("suspect"), first_seen)

@@ -16,7 +16,7 @@ use gpuwatch_core::observation::{Observation, Source, SourceState};
 use libsystemd::daemon::{NotifyState, notify, watchdog_enabled};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, Semaphore, broadcast, mpsc, watch};
-use tokio::time::{MissedTickBehavior, timeout};
+use tokio::time::{sleep_until, timeout};
 
 use crate::config::Config;
 use crate::ledger::{Ledger, RECENT_INCIDENTS};
@@ -38,6 +38,9 @@ const REPLAY_PORT: u16 = 19401;
 const MAX_WAITING: usize = 512;
 /// While more lines are queued, commits come only this often: each would write the same incidents again.
 const STORM_COMMITS: Duration = Duration::from_millis(20);
+const BUSY_TICK: Duration = Duration::from_micros(TICK as u64);
+/// Waking costs more than a tick does. This is longer than NVML's poll, so that an idle daemon ticks along with that.
+const IDLE_TICK: Duration = Duration::from_secs(2);
 /// How many changes a follower may fall behind.
 const FOLLOW_QUEUE: usize = 2048;
 const REPLAY_BATCH: usize = 256;
@@ -210,20 +213,20 @@ async fn main_loop(
     serve: impl FnOnce() -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-    let mut ticks = tokio::time::interval(Duration::from_micros(TICK as u64));
-    ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+    let (is_live, mut last_tick) = (shared.setup.replay.is_none(), Instant::now());
     let watchdog = watchdog_enabled(false).is_some();
     let (mut serve, mut caught_up) = (Some(serve), false);
     let has_room = || shared.pipeline.engine().waiting() < MAX_WAITING;
     let mut last_offered = Instant::now();
     loop {
-        let mut force = false;
+        let (mut force, mut source_changed) = (false, false);
+        let next_tick = last_tick + if shared.pipeline.engine().awaits_tick() { BUSY_TICK } else { IDLE_TICK };
         tokio::select! {
             Some(batch) = inputs.recv(), if has_room() => {
                 shared.stored.send_replace(false);
                 for (_, observation) in &batch.observations {
                     if let Observation::Source { source, state } = observation {
-                        shared.log_source(*source, state);
+                        source_changed |= shared.log_source(*source, state);
                     }
                 }
                 shared.pipeline.ingest(&batch).await;
@@ -232,14 +235,17 @@ async fn main_loop(
             }
             outcome = ledger.finished(), if ledger.is_busy() => outcome?,
             () = shared.commit_wanted.notified() => {}
-            _ = ticks.tick(), if shared.setup.replay.is_none() => {
-                tick(shared);
-                if watchdog {
-                    _ = notify(false, &[NotifyState::Watchdog]);
-                }
-            }
+            () = sleep_until(next_tick.into()), if is_live => {}
             _ = terminate.recv() => break,
             _ = interrupt.recv() => break,
+        }
+        // A tick counts the GPUs, which must not wait once NVML is up.
+        if is_live && (source_changed || last_tick.elapsed() >= BUSY_TICK) {
+            last_tick = Instant::now();
+            tick(shared);
+            if watchdog {
+                _ = notify(false, &[NotifyState::Watchdog]);
+            }
         }
         let more_follows = serve.is_none() && has_room() && !inputs.is_empty();
         if !more_follows || last_offered.elapsed() >= STORM_COMMITS {

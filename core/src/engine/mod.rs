@@ -28,7 +28,7 @@ use crate::observation::{KernelLine, Observation, PidScope, Source, SourceState,
 use crate::process::Capture;
 use crate::time::{MILLISECOND, Micros, Moment, SECOND};
 
-/// How often the engine wants `Observation::Tick`.
+/// How often the engine wants `Observation::Tick` while `Engine::awaits_tick`.
 pub const TICK: Micros = 500 * MILLISECOND;
 /// An incident goes to the journal and the hooks once its closing line and its test have had time to arrive.
 const SETTLE: Micros = 400 * MILLISECOND;
@@ -74,6 +74,10 @@ pub struct Engine {
     /// Something was learned that fresh incidents have not been checked against.
     needs_refining: bool,
     state_changed: bool,
+}
+
+fn is_fresh(open: &Tracked, now: Moment) -> bool {
+    now.uptime - open.tracking.noticed <= FRESH
 }
 
 impl Engine {
@@ -244,7 +248,7 @@ impl Engine {
         if !std::mem::take(&mut self.needs_refining) {
             return;
         }
-        for open in self.correlator.open_mut().filter(|open| self.now.uptime - open.tracking.noticed <= FRESH) {
+        for open in self.correlator.open_mut().filter(|open| is_fresh(open, self.now)) {
             let before = (!open.changed).then(|| open.incident.clone());
             blame::refine(open, &self.processes, &self.gpus);
             open.changed = before.is_none_or(|before| before != open.incident);
@@ -253,6 +257,12 @@ impl Engine {
                 known.faulted = true;
             }
         }
+    }
+
+    /// Whether an incident or a crash is waiting for time to pass.
+    pub fn awaits_tick(&self) -> bool {
+        self.correlator.open().any(|open| is_fresh(open, self.now))
+            || self.processes.iter().any(|known| known.crash.is_some())
     }
 
     /// The pids that the engine would like `Observation::Process` for.

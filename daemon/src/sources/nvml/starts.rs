@@ -23,7 +23,7 @@ enum Touch {
     CloseLibrary,
 }
 
-/// What nvidia-smi leaves behind. Events name no process, so only this unbroken order shows that an opener has gone.
+/// A program that came and went. Events name no process, so only this unbroken order shows that an opener has gone.
 const VISIT: [Touch; 4] = [Touch::OpenLibrary, Touch::OpenDevice, Touch::CloseDevice, Touch::CloseLibrary];
 
 #[derive(Default)]
@@ -100,7 +100,7 @@ mod tests {
             ("in a container", vec![OpenLibrary]),
             ("an overlay closes the library at once", vec![OpenLibrary, CloseLibrary]),
             ("another program ends", vec![OpenLibrary, CloseDevice, CloseLibrary]),
-            ("nvidia-smi runs meanwhile", [&[OpenLibrary], &VISIT[..]].concat()),
+            ("another comes and goes meanwhile", [&[OpenLibrary], &VISIT[..]].concat()),
             ("the library was loaded long ago", [&[OpenDevice], &VISIT[..]].concat()),
         ] {
             assert!(shows_a_start(&sequence, QUICK_FOR / 2), "{what}");

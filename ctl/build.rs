@@ -53,7 +53,8 @@ fn build_library(package: &str, link_arguments: &[String], out: &Path) {
     let mut cargo = Command::new(variable("CARGO"));
     cargo.env("CARGO_TARGET_DIR", &folder).env("CARGO_BUILD_BUILD_DIR", &folder).env_remove("RUSTC_WORKSPACE_WRAPPER");
     cargo.args(["rustc", "--lib", "--crate-type=cdylib", "--package", package, "--profile", PROFILE]);
-    cargo.args(["--target", &target, "--"]).args(linker_option());
+    // The outer cargo has checked the compiler's version, or was told not to.
+    cargo.args(["--ignore-rust-version", "--target", &target, "--"]).args(linker_option());
     cargo.args(link_arguments.iter().map(|argument| format!("-Clink-arg={argument}")));
     run(&mut cargo);
     let built = folder.join(target).join(PROFILE).join(format!("lib{}.so", package.replace('-', "_")));

@@ -12,12 +12,12 @@ jobs:
     runs-on: ubuntu-latest
     timeout-minutes: 60
     container:
-      image: rust:1.95-bookworm
+      image: rust:1.100-bookworm
       # mmdebstrap and buildah mount.
       options: --privileged
     steps:
-      - uses: actions/checkout@v4
-      - uses: azure/setup-helm@v4
+      - uses: actions/checkout@v7
+      - uses: azure/setup-helm@v5
       - name: Install the tools
         run: |
           apt-get update
@@ -33,7 +33,7 @@ jobs:
         run: test -f "dist/gpuwatch-${GITHUB_REF_NAME#v}.oci.tar"
       - run: sha256sum -- * >../SHA256SUMS && mv ../SHA256SUMS .
         working-directory: dist
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: dist
           path: dist
@@ -45,8 +45,8 @@ jobs:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
     runs-on: ${{ matrix.runner }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v7
+      - uses: actions/download-artifact@v8
       - id: wheel
         run: echo "path=$(echo dist/*"$(uname -m)".whl)" >>"$GITHUB_OUTPUT"
       - id: gpuwatch
@@ -65,7 +65,7 @@ jobs:
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
       - run: gh release create "$GITHUB_REF_NAME" dist/* --draft --verify-tag --notes "See CHANGELOG.md."
         env:
           GH_TOKEN: ${{ github.token }}

@@ -72,7 +72,9 @@ fn the_command_gets_a_terminal_when_we_have_one() {
     )
     .unwrap();
     let terminal = || Stdio::from(ioctl_tiocgptpeer(&ours, flags).unwrap());
-    let mut command = Command::new("setsid");
+    // Tests that a shell started in the background inherit an ignored SIGINT, which no trap can catch.
+    let mut command = Command::new("env");
+    command.args(["--default-signal=INT", "setsid"]);
     let script = "trap 'echo interrupted; exit 3' INT; test -t 0 -a -t 1 -a -t 2 && stty size <&1; read word; echo got $word; read _";
     command
         .args(["--ctty", "--wait", BINARY, "run", "--", "sh", "-c", script])

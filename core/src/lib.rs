@@ -2,6 +2,7 @@
 //! health and verdicts come out.
 
 pub mod attribution;
+mod byte_set;
 pub mod catalog;
 pub mod claims;
 pub mod engine;

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use crate::byte_set::DIGITS;
+
 /// Escapes what a terminal would act on or what would reorder the text around it.
 pub fn printable(text: &str) -> Cow<'_, str> {
     let acts = |c: char| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
@@ -57,9 +59,10 @@ pub fn size(bytes: u64) -> String {
 }
 
 /// The decimal number that the text starts with, and what follows it.
+#[inline]
 pub(crate) fn leading_number<T: std::str::FromStr>(text: &str) -> Option<(T, &str)> {
-    let (digits, rest) = text.split_at(text.bytes().take_while(u8::is_ascii_digit).count());
-    Some((digits.parse().ok()?, rest))
+    let (digits, rest) = DIGITS.split(text);
+    if digits.is_empty() { None } else { Some((digits.parse().ok()?, rest)) }
 }
 
 /// The text between the first `open` and the next `close`.

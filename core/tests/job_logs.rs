@@ -103,7 +103,37 @@ fn a_run_that_is_stopped_after_a_long_silence_has_hung() {
         let mut script = ScriptedRun::new();
         script.run.log.set_time(printed_at, None);
         let stopped = Ending { at: 60 * MINUTE, status: 143, interrupted: true, ..Ending::default() };
-        assert_eq!(script.prints("step 1\n").ends(stopped).verdict, wanted);
+        let report = script.prints("step 1\n").ends(stopped);
+        assert_eq!(report.verdict, wanted);
+        assert_eq!(report.needs_whole_traces(), wanted == Verdict::Hang, "launches may show that it was at work");
+    }
+}
+
+#[test]
+fn the_host_is_named_without_a_rank() {
+    let ray = "ray.exceptions.RayTaskError(KeyError): ray::fit() (pid=77, ip=192.0.2.4)\nKeyError: 'mask'\n";
+    let ray_short_of_memory = "ray.exceptions.OutOfMemoryError: Task was killed due to the node running low on memory.\n\
+        Memory on the node (IP: 192.0.2.5, ID: 5c) where the task was running was 30.1GB / 31.0GB\n";
+    let xid = "NVRM: Xid (PCI:0000:0c:00): 79, pid='<unknown>', name=<unknown>, GPU has fallen off the bus.\n";
+    for (log, host) in [
+        (ray.into(), Some("192.0.2.4")),
+        (
+            format!("Mar  1 10:00:00 elm-1 kernel: eth0: up\nMar  1 10:00:01 elm-2 kernel: [ 9.000001] {xid}"),
+            Some("elm-2"),
+        ),
+        (format!("[ 9.000001] {xid}"), None),
+        (ray_short_of_memory.into(), Some("192.0.2.5")),
+        ("Mar  1 10:00:01 elm-3 kernel: NVRM: No NVIDIA devices probed.\n".into(), Some("elm-3")),
+    ] {
+        assert_eq!(diagnose(&log).host.as_deref(), host, "{log}");
+    }
+}
+
+#[test]
+fn a_job_that_ends_well_has_got_past_an_early_complaint() {
+    for (steps, wanted) in [(100, Verdict::Clean), (0, Verdict::Unknown)] {
+        let log = format!("wrapper: error: no scratch folder\n{}Training completed\n", "loss 0.5\n".repeat(steps));
+        assert_eq!(diagnose(&log).verdict, wanted);
     }
 }
 
@@ -123,6 +153,28 @@ fn each_failure_of_the_set_up_has_its_own_fix() {
         let found = diagnose(&format!("{line}\n"));
         assert_eq!(found.verdict, Verdict::Environment, "{line}");
         assert!(found.advice.contains(fix) && !found.commands.is_empty(), "{line}: {}", found.advice);
+    }
+}
+
+#[test]
+fn a_line_alone_gives_its_verdict() {
+    let rows = include_str!("logs/lines.tsv").lines().filter(|row| !row.starts_with('#'));
+    for (wanted, line) in rows.map(|row| row.split_once('\t').unwrap()) {
+        assert_eq!(diagnose(&format!("{line}\n")).verdict.to_string(), wanted, "{line}");
+    }
+}
+
+#[test]
+fn cargo_names_its_test_program_wherever_it_builds() {
+    for program in [
+        "target/debug/deps/blas-0123456789abcdef",
+        "target/debug/build/blas/0123456789abcdef/out/blas-0123456789abcdef",
+        "/cache/debug/build/blas/0123456789abcdef/out/blas-0123456789abcdef",
+    ] {
+        let running = format!("     Running unittests src/lib.rs ({program})\n\nrunning 1 test\n");
+        let failure = "test scan ... FAILED\n\nfailures:\n\n---- scan stdout ----\nCUDA error: misaligned address\n";
+        let commands = diagnose(&format!("{running}{failure}")).commands;
+        assert!(commands.iter().any(|command| command.contains(program)), "{program}: {commands:?}");
     }
 }
 

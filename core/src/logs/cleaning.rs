@@ -9,7 +9,8 @@ use crate::runners::Runner;
 
 /// Dropped, not replaced, so that a stray byte does not hide the start of a line.
 pub fn without_invalid_bytes(bytes: &[u8]) -> Cow<'_, str> {
-    str::from_utf8(bytes).map_or_else(|_| bytes.utf8_chunks().map(|chunk| chunk.valid()).collect(), Cow::Borrowed)
+    simdutf8::basic::from_utf8(bytes)
+        .map_or_else(|_| bytes.utf8_chunks().map(|chunk| chunk.valid()).collect(), Cow::Borrowed)
 }
 
 pub fn has_controls(text: &str) -> bool {

@@ -7,6 +7,7 @@ use super::cleaning::{without_controls, without_table_bars};
 use super::envelope::{self, Opened};
 use super::job::{JobLine, JobReader, Scope, after_progress_bar, fact_words, without_logger};
 use super::kernel::{KernelLine, KernelReader};
+use super::labels::ProgramLine;
 use super::own_summary::OwnSummaries;
 use super::records;
 use super::streams::{Said, Streams};
@@ -77,6 +78,7 @@ impl Content {
         if !text.is_empty() {
             self.job.remember(line);
         }
+        let text = ProgramLine::from(self.streams.without_margin(text));
         let said = self.streams.read(text, &mut self.context);
         if self.context.summary_line == number {
             self.job.meet(number, writer, text);
@@ -99,7 +101,8 @@ impl Content {
         if topics.error && self.kernel.read(number, line, on_fault) == KernelLine::Fault {
             return;
         }
-        let text = without_logger(after_progress_bar(text).map_or(text, |rest| self.job.meet(number, writer, rest)));
+        let text =
+            without_logger(after_progress_bar(text).map_or(text, |rest| self.job.meet(number, writer, rest.into())));
         let mention = if topics.error { Mention::find(text) } else { None };
         let scope = if is_of_the_system {
             Scope::LastingCauses
@@ -120,7 +123,7 @@ impl Content {
         if !GATE.topics(text).error || self.kernel.read(number, line, on_fault) == KernelLine::Fault {
             return;
         }
-        self.job.meet(number, Writer::Kernel, text);
+        self.job.meet_kernel(number);
         let line = JobLine { number, whole: line, text, mention: Mention::find(text), scope: Scope::LastingCauses };
         note(self.streams.unlabelled(), &line);
         self.job.read(&line);

@@ -3,7 +3,9 @@
 use super::stamps::{
     after_iso_date_of_dmesg, after_month_and_time, after_record_header, after_spelled_date, after_time, after_uptime,
 };
+use crate::byte_set::{ByteSet, DIGITS, LETTERS_AND_DIGITS};
 use crate::jobs::Writer;
+use crate::text::first_word;
 
 pub struct Opened<'a> {
     pub writer: Writer,
@@ -20,7 +22,12 @@ pub fn open(line: &str) -> Opened<'_> {
         if let Some(rest) = after_stamp(text) {
             text = rest;
             match split_syslog_header(text) {
-                Some(("kernel", message)) => return Opened { writer: Writer::Kernel, text: message.trim_ascii() },
+                Some(("kernel", message)) => {
+                    return Opened {
+                        writer: Writer::Kernel,
+                        text: after_uptime(message).unwrap_or(message).trim_ascii(),
+                    };
+                }
                 Some((_service, message)) => {
                     writer = Writer::Service;
                     text = message;
@@ -33,6 +40,12 @@ pub fn open(line: &str) -> Opened<'_> {
             return Opened { writer, text: text.trim_ascii_end() };
         }
     }
+}
+
+/// The machine that syslog or the journal names before a message.
+pub fn host_of(line: &str) -> Option<&str> {
+    let text = after_stamp(line)?;
+    split_syslog_header(text).map(|_| first_word(text))
 }
 
 fn after_kernel_prefix(text: &str) -> Option<&str> {
@@ -77,16 +90,14 @@ fn without_stream_name(text: &str) -> &str {
 
 /// The program and the message in `host kernel: message` or `host name[pid]: message`.
 fn split_syslog_header(text: &str) -> Option<(&str, &str)> {
-    let is_in_name = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'.' | b'-' | b'_' | b'/' | b'@');
-    let name_length = |text: &str| text.bytes().take_while(is_in_name).count();
-    let host = name_length(text);
-    let tag = text[host..].strip_prefix(' ')?;
-    let (program, mut rest) = tag.split_at(name_length(tag));
-    if host == 0 || program.is_empty() {
+    static IN_NAME: ByteSet = LETTERS_AND_DIGITS.and(".-_/@");
+    let (host, after_host) = IN_NAME.split(text);
+    let (program, mut rest) = IN_NAME.split(after_host.strip_prefix(' ')?);
+    if host.is_empty() || program.is_empty() {
         return None;
     }
     if program != "kernel" {
-        rest = rest.strip_prefix('[')?.trim_start_matches(|c: char| c.is_ascii_digit()).strip_prefix(']')?;
+        rest = DIGITS.split(rest.strip_prefix('[')?).1.strip_prefix(']')?;
     }
     let message = rest.strip_prefix(':')?;
     Some((program, message.strip_prefix(' ').unwrap_or(message)))

@@ -4,6 +4,8 @@ use std::collections::HashMap;
 
 use serde::Serialize;
 
+use super::envelope;
+use super::job::HOST_BYTES;
 use super::repeats::Repeats;
 use crate::catalog::{Action, Origin};
 use crate::engine::{Correlator, Sighting};
@@ -11,6 +13,7 @@ use crate::gpu::{GpuRef, Pci};
 use crate::incident::{Incident, Kind};
 use crate::kernel::{FaultLine, LogDate, Message, MessageParser, PREFIX_AS_NUMBERS, Stamp, find_in_saved_line};
 use crate::process::Process;
+use crate::text::clipped;
 use crate::time::{Micros, Moment, SECOND};
 
 /// For failures of the machine, and again for all others.
@@ -22,6 +25,7 @@ pub struct LoggedIncident {
     pub id: u64,
     pub line: u64,
     pub time: Option<String>,
+    pub host: Option<String>,
     pub kind: Kind,
     pub code: Option<u32>,
     pub origin: Origin,
@@ -53,12 +57,20 @@ pub(super) enum KernelLine {
     Other,
 }
 
+/// Where a fault line stands, and so an incident that begins with it.
+#[derive(Default)]
+struct Start {
+    line: u64,
+    stamp: Stamp,
+    host: Option<String>,
+}
+
 #[derive(Default)]
 pub(super) struct KernelReader {
     pub findings: KernelFindings,
     parser: MessageParser,
     correlator: Correlator,
-    starts: HashMap<u64, (u64, Stamp)>,
+    starts: HashMap<u64, Start>,
     uuids: HashMap<Pci, String>,
     kept: [usize; 2],
     repeats: Repeats,
@@ -75,7 +87,8 @@ impl KernelReader {
             Some(Message::Fault(fault)) => {
                 on_fault(number, &fault);
                 if !self.repeats.is_repeat(number, &framed.message, framed.stamp) {
-                    self.add(number, &fault, &framed.message, framed.stamp);
+                    let host = envelope::host_of(line).map(|host| clipped(host, HOST_BYTES));
+                    self.add(&fault, &framed.message, Start { line: number, stamp: framed.stamp, host });
                 }
                 return KernelLine::Fault;
             }
@@ -85,13 +98,13 @@ impl KernelReader {
         KernelLine::Other
     }
 
-    fn add(&mut self, line_number: u64, line: &FaultLine, raw: &str, stamp: Stamp) {
+    fn add(&mut self, line: &FaultLine, raw: &str, start: Start) {
         self.findings.fault_lines += 1;
-        self.findings.span = self.findings.span.max(self.repeats.time_into_section(stamp));
-        let at = Moment { uptime: stamp.micros().unwrap_or(0), wall: 0 };
+        self.findings.span = self.findings.span.max(self.repeats.time_into_section(start.stamp));
+        let at = Moment { uptime: start.stamp.micros().unwrap_or(0), wall: 0 };
         let effect = self.correlator.add_line(&Sighting { at, stamp: None, line, raw });
         if effect.opened {
-            self.starts.insert(effect.incident, (line_number, stamp));
+            self.starts.insert(effect.incident, start);
         }
         self.collect();
     }
@@ -101,7 +114,7 @@ impl KernelReader {
             self.starts.remove(&id);
         }
         for incident in self.correlator.take_retired().into_iter().map(|tracked| tracked.incident) {
-            let (line, stamp) = self.starts.remove(&incident.id).unwrap_or_default();
+            let Start { line, stamp, host } = self.starts.remove(&incident.id).unwrap_or_default();
             self.findings.incident_count += 1;
             let kept = &mut self.kept[usize::from(incident.is_machine_failure())];
             if *kept < MAX_KEPT {
@@ -113,6 +126,7 @@ impl KernelReader {
                     id,
                     line,
                     time,
+                    host,
                     kind,
                     code,
                     origin,

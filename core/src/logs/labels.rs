@@ -1,18 +1,44 @@
 //! Launchers such as srun, mpirun, Ray and Docker Compose put a label before each line of the programs that they start.
 
+use super::envelope;
 use crate::text::leading_number;
 
 const LABEL_BYTES: usize = 128;
 
-/// The label, and the program's own text.
-pub fn split_label(line: &str) -> Option<(&str, &str)> {
+#[derive(Clone, Copy)]
+pub struct Labelled<'a> {
+    pub label: &'a str,
+    /// The program's own text, without a time stamp. It may begin with another label.
+    pub text: &'a str,
+}
+
+impl<'a> Labelled<'a> {
+    pub fn new(label: &'a str, rest: &'a str) -> Self {
+        Self { label, text: envelope::open(rest).text }
+    }
+}
+
+pub fn split_label(line: &str) -> Option<Labelled<'_>> {
     let (label, rest) = match line.as_bytes().first()? {
         b' ' | b'0'..=b'9' => of_srun(line),
         b'[' => in_brackets(line),
         b'(' => of_ray(line),
         _ => of_compose(line),
     }?;
-    Some((label, rest.strip_prefix(' ').unwrap_or(rest)))
+    Some(Labelled::new(label, rest.strip_prefix(' ').unwrap_or(rest)))
+}
+
+/// A line, with its outermost label taken off once for all its readers.
+#[derive(Clone, Copy)]
+pub struct ProgramLine<'a> {
+    pub whole: &'a str,
+    pub labelled: Option<Labelled<'a>>,
+}
+
+impl<'a> From<&'a str> for ProgramLine<'a> {
+    fn from(whole: &'a str) -> Self {
+        Self { whole, labelled: split_label(whole) }
+    }
 }
 
 /// Up to the first such byte, if that comes soon enough for a label.

@@ -1,15 +1,17 @@
 //! The forms of time stamp that stand before a line. Each function gives what follows its form.
 
+use crate::byte_set::{ByteSet, DIGITS};
+
 fn after_digits(text: &str, count: std::ops::RangeInclusive<usize>) -> Option<&str> {
-    let digits = text.bytes().take_while(u8::is_ascii_digit).count();
-    if count.contains(&digits) { Some(&text[digits..]) } else { None }
+    let (digits, rest) = DIGITS.split(text);
+    if count.contains(&digits.len()) { Some(rest) } else { None }
 }
 
 /// `08:14:02`, with any fraction and zone.
 fn after_clock(text: &str) -> Option<&str> {
+    static IN_CLOCK: ByteSet = DIGITS.and(":.,+-Z");
     let [b'0'..=b'9', _, b':', _, _, b':', b'0'..=b'9', ..] = text.as_bytes() else { return None };
-    let is_in_clock = |byte: &u8| matches!(byte, b'0'..=b'9' | b':' | b'.' | b',' | b'+' | b'-' | b'Z');
-    Some(&text[text.bytes().take_while(is_in_clock).count()..])
+    Some(IN_CLOCK.split(&text["08:14:0".len()..]).1)
 }
 
 /// `2026-03-11T08:14:02.1Z`, `2026-03-11 08:14:02` or `08:14:02`.

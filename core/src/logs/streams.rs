@@ -1,11 +1,11 @@
 //! Reads each label's lines as a log of their own: one rank's pass must not undo another's failure.
 
-use std::collections::HashMap;
+use compact_str::CompactString;
+use foldhash::HashMap;
 
 use super::assembler::{Assembler, Context};
 use super::cleaning::Margin;
-use super::envelope;
-use super::labels::split_label;
+use super::labels::{Labelled, ProgramLine};
 use super::readers::Readers;
 use super::test_log::TestLog;
 use crate::signs::Sign;
@@ -26,7 +26,7 @@ pub struct Streams {
     unlabelled: Stream,
     margin: Margin,
     labelled: Vec<Stream>,
-    by_label: HashMap<String, usize>,
+    by_label: HashMap<CompactString, usize>,
     spare: Stream,
 }
 
@@ -41,33 +41,35 @@ impl Streams {
         &mut self.unlabelled.assembler
     }
 
-    pub fn read<'line>(&mut self, line: &'line str, context: &mut Context) -> Option<Said<'_, 'line>> {
-        let is_between_runs = !self.unlabelled.assembler.is_in_session() && !self.unlabelled.readers.took_last_line();
-        if is_between_runs {
-            self.margin.look_for_run(line);
-        }
-        let line = self.margin.strip(line);
-        match split_label(line) {
-            Some((label, text)) if is_between_runs => self.read_labelled(label, envelope::open(text).text, context),
-            label => {
-                let Stream { readers, assembler } = &mut self.unlabelled;
-                let text = readers.read(line, assembler, context)?;
-                // Within a runner's output, a label is that of a program which a test has started.
-                let text = match label {
-                    Some((_, own_text)) if own_text.len() < text.len() => own_text,
-                    _ => text,
-                };
-                Some(Said { text, assembler })
-            }
-        }
+    fn is_between_runs(&self) -> bool {
+        !self.unlabelled.assembler.is_in_session() && !self.unlabelled.readers.took_last_line()
     }
 
-    fn read_labelled<'line>(
-        &mut self,
-        label: &str,
-        line: &'line str,
-        context: &mut Context,
-    ) -> Option<Said<'_, 'line>> {
+    pub fn without_margin<'line>(&mut self, line: &'line str) -> &'line str {
+        if self.is_between_runs() {
+            self.margin.look_for_run(line);
+        }
+        self.margin.strip(line)
+    }
+
+    pub fn read<'line>(&mut self, line: ProgramLine<'line>, context: &mut Context) -> Option<Said<'_, 'line>> {
+        if let Some(labelled) = line.labelled
+            && self.is_between_runs()
+        {
+            return self.read_labelled(labelled, context);
+        }
+        let Stream { readers, assembler } = &mut self.unlabelled;
+        let text = readers.read(line.whole, assembler, context)?;
+        // Within a runner's output, a label is that of a program which a test has started.
+        let text = match line.labelled {
+            Some(labelled) if labelled.text.len() < text.len() => labelled.text,
+            _ => text,
+        };
+        Some(Said { text, assembler })
+    }
+
+    fn read_labelled<'line>(&mut self, line: Labelled<'line>, context: &mut Context) -> Option<Said<'_, 'line>> {
+        let Labelled { label, text: line } = line;
         let mut index = self.by_label.get(label).copied();
         if index.is_none() && self.labelled.len() < EAGER_STREAMS {
             index = Some(self.add(label, Stream::default()));

@@ -30,8 +30,10 @@ pub(super) fn find(traces: &[Trace], tests: &[RunTest], ending: &HowItEnded) -> 
     Some(StuckWork { observed: describe(&hang), finding: finding.with_test_proof(Proof::OwnLaunchNeverEnded) })
 }
 
+/// By the runner's limit, or by one of the test's own, such as Python's `TimeoutError` or `TimeoutExpired`.
 pub(super) fn has_timed_out(test: &RunTest) -> bool {
-    test.went_wrong() && test.error.as_ref().is_some_and(|error| error.contains("Timeout"))
+    let by_runner = test.sign.as_ref().is_some_and(|sign| sign.cause.is("test-timeout"));
+    test.went_wrong() && (by_runner || test.error.as_ref().is_some_and(|error| error.contains("Timeout")))
 }
 
 fn describe(hang: &Hang) -> Observed {

@@ -136,9 +136,10 @@ impl Report {
         }
     }
 
-    /// Whether the launches and allocations of processes with no error can explain it. They take time to look up.
+    /// Whether the launches and allocations of processes with no error can explain it, or show that a silent job
+    /// was still at work. They take time to look up.
     pub fn needs_whole_traces(&self) -> bool {
-        self.verdict == Verdict::OutOfMemory || self.tests.iter().any(has_timed_out)
+        matches!(self.verdict, Verdict::OutOfMemory | Verdict::Hang) || self.tests.iter().any(has_timed_out)
     }
 
     pub fn failed_tests(&self) -> impl Iterator<Item = &RunTest> {

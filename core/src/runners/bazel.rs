@@ -1,7 +1,7 @@
 //! `bazel test`, whose tests are targets. It shows their output only with `--test_output`.
 
 use super::definition::{Definition, Timing};
-use super::events::{Event, Events, Line, Reader, Speaker, Summary};
+use super::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use super::lines::{inner_test_event, is_rule, words};
 use crate::marks::Outcome;
 use crate::signs::Cause;
@@ -54,6 +54,12 @@ fn split_result(line: &str) -> Option<(&str, &str)> {
 }
 
 impl Reader for Bazel {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.in_output
+            || line.starts_with_one_of(b"=/@")
+            || matches!(line.first_word, "FAIL:" | "TIMEOUT:" | "Executed")
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         if let Some(rest) = line.strip_prefix(OUTPUT) {
             events.emit(Event::SessionUnderWay);

@@ -2,13 +2,45 @@
 
 use crate::marks::Outcome;
 use crate::signs::Cause;
+use crate::text::first_word;
 
 /// Reads one runner's output. It may meet that output in the middle, or inside another runner's.
 pub trait Reader: Send {
+    /// A quick look, which spares `read` most lines of other programs. It may only say no where `read` would find the
+    /// line foreign and change nothing. Debug builds check that.
+    fn may_want(&self, _line: &Glance) -> bool {
+        true
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a>;
 
     /// The output has ended.
     fn finish(&mut self, _events: &mut dyn Events) {}
+}
+
+/// A line without its indentation, cut up once for all readers.
+pub struct Glance<'a> {
+    pub text: &'a str,
+    pub first_word: &'a str,
+    /// It begins with the space after the first word.
+    pub rest: &'a str,
+}
+
+impl<'a> Glance<'a> {
+    pub fn at(line: &'a str) -> Self {
+        let text = line.trim_ascii_start();
+        let (first_word, rest) = text.split_at(first_word(text).len());
+        Self { text, first_word, rest }
+    }
+
+    pub fn starts_with_digit(&self) -> bool {
+        self.text.as_bytes().first().is_some_and(u8::is_ascii_digit)
+    }
+
+    /// Whether it starts with one of these ASCII characters.
+    pub fn starts_with_one_of<const N: usize>(&self, characters: &[u8; N]) -> bool {
+        self.text.as_bytes().first().is_some_and(|first| characters.iter().any(|character| character == first))
+    }
 }
 
 /// What a reader makes of a line.

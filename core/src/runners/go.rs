@@ -1,7 +1,7 @@
 //! `go test`. Each package is a process, and so a session.
 
 use super::definition::Definition;
-use super::events::{Event, Events, Line, Reader, Speaker, Summary};
+use super::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use super::lines::{exact_pattern, extended};
 use crate::marks::Outcome;
 use crate::text::first_word;
@@ -54,6 +54,13 @@ fn summary_of_package(line: &str) -> Option<Summary> {
 }
 
 impl Reader for Go {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.in_session
+            || matches!(line.first_word, "===" | "---")
+            || line.text.starts_with("ok")
+            || line.text.starts_with("FAIL")
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         if let Some(name) = line.strip_prefix("=== RUN ").map(str::trim_ascii) {
             self.enter_session(events);

@@ -1,7 +1,7 @@
 //! LLVM's lit. It shows a failed test's output only with `-v`.
 
 use super::definition::{Definition, Timing};
-use super::events::{Event, Events, Line, Reader, Speaker, Summary};
+use super::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use crate::marks::Outcome;
 use crate::signs::Cause;
 
@@ -50,6 +50,13 @@ fn report_title(line: &str) -> Option<&str> {
 }
 
 impl Reader for Lit {
+    fn may_want(&self, line: &Glance) -> bool {
+        let may_be_result = line.text.ends_with(')') && line.first_word.ends_with(':');
+        self.part != Part::Outside
+            || may_be_result
+            || matches!(line.first_word, "--" | RULE | "Failed" | "Failing" | "Testing")
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         if line.starts_with(OPENING) {
             events.emit(Event::SessionBegan);

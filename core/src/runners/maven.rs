@@ -1,7 +1,7 @@
 //! Maven's Surefire. It names only the tests that fail, and here they are called `Class.method`.
 
 use super::definition::{Definition, Timing};
-use super::events::{Event, Events, Line, Reader, Speaker, Summary};
+use super::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use super::lines::extended;
 use crate::text::{clipped, first_word};
 
@@ -58,6 +58,13 @@ fn class_started(text: &str) -> Option<&str> {
 }
 
 impl Reader for Maven {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.part != Part::Outside
+            || line.starts_with_one_of(b"[")
+            || line.first_word == "Tests"
+            || line.text.ends_with('!')
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         let leveled = without_level(line);
         let text = leveled.unwrap_or(line);

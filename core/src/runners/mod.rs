@@ -25,7 +25,7 @@ use definition::Definition;
 pub(crate) use definition::{JunitCase, JunitDialect, Program};
 pub use definition::{Listing, Timing};
 pub use events::Table;
-pub(crate) use events::{Event, Events, Line, Problem, Reader, Speaker, Summary, TestId};
+pub(crate) use events::{Event, Events, Glance, Line, Problem, Reader, Speaker, Summary, TestId};
 pub use selection::{Chosen, Pace, Request, Selection, fit_on_command_line};
 
 /// In the order in which their readers are asked. A runner that starts other runners comes before them.

@@ -1,7 +1,7 @@
 //! cargo-nextest.
 
 use super::definition::{Definition, JunitDialect, Program};
-use super::events::{Event, Events, Line, Reader, Speaker, Summary};
+use super::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use super::libtest;
 use super::lines::{runs_program, words};
 use crate::marks::Outcome;
@@ -55,10 +55,14 @@ fn split_status(line: &str) -> Option<(&str, &str)> {
     if !line.starts_with(|c: char| c.is_ascii_uppercase()) {
         return None;
     }
-    let open = line.bytes().take(16).position(|byte| byte == b'[')?;
+    let open = bracket_of_status(line)?;
     let (time, rest) = line[open + 1..].split_once("] ")?;
     let is_time = time.len() >= 6 && time.bytes().all(|byte| b" >.0123456789s".contains(&byte));
     if is_time { Some((line[..open].trim_end().rsplit(' ').next()?, rest)) } else { None }
+}
+
+fn bracket_of_status(line: &str) -> Option<usize> {
+    memchr::memchr(b'[', &line.as_bytes()[..line.len().min(16)])
 }
 
 fn test_name(rest: &str) -> &str {
@@ -78,6 +82,12 @@ fn is_failure(status: &str) -> bool {
 }
 
 impl Reader for Nextest {
+    fn may_want(&self, line: &Glance) -> bool {
+        let may_be_status =
+            || line.text.starts_with(|c: char| c.is_ascii_uppercase()) && bracket_of_status(line.text).is_some();
+        self.in_session || self.summed_up || line.first_word == "Starting" || may_be_status()
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         let text = line.trim_ascii_start();
         if text.starts_with("Starting ") && text.contains(" across ") && text.contains(" binar") {

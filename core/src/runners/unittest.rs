@@ -1,11 +1,11 @@
 //! Python's unittest, and the runners built on it: absltest and xmlrunner.
 
 use super::definition::Definition;
-use super::events::{Event, Events, Line, Problem, Reader, Speaker, Summary};
+use super::events::{Event, Events, Glance, Line, Problem, Reader, Speaker, Summary};
 use super::lines::{extended, is_progress, is_rule, problems_in};
 use crate::marks::Outcome;
 use crate::signs::is_comparison;
-use crate::text::between;
+use crate::text::{between, first_word};
 
 pub static DEFINITION: Definition = Definition {
     name: "unittest",
@@ -17,7 +17,7 @@ pub static DEFINITION: Definition = Definition {
     suite: &["python", "-m", "unittest"],
     only,
     // absltest puts the parameters after the name.
-    as_argument: crate::text::first_word,
+    as_argument: first_word,
     ..Definition::BASIC
 };
 
@@ -32,7 +32,7 @@ fn opens_run(line: &str) -> bool {
 fn only(suite: &[String], test: &str) -> Option<Vec<String>> {
     let Some(path) = between(test, "(", ")") else { return Some(extended(suite, &[test])) };
     // Before Python 3.11, the brackets hold only the class.
-    let method = format!(".{}", crate::text::first_word(test));
+    let method = format!(".{}", first_word(test));
     let path = format!("{}{method}", path.strip_suffix(&method).unwrap_or(path));
     match path.strip_prefix("__main__") {
         // The module was run as a script, and its real name is not in the log.
@@ -63,15 +63,10 @@ struct Unittest {
 /// `test_x (module.Class.test_x)`, and what follows it.
 fn split_name(text: &str) -> Option<(&str, &str)> {
     let is_in_path = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.');
-    let after_method = text.trim_start_matches(is_in_path);
-    let inside = after_method.strip_prefix(" (")?;
-    let after_path = inside.trim_start_matches(is_in_path);
-    let rest = after_path.strip_prefix(')')?;
-    let path = &inside[..inside.len() - after_path.len()];
-    if after_method.len() == text.len() || !path.contains(char::is_alphabetic) {
-        return None;
-    }
-    Some((&text[..text.len() - rest.len()], rest))
+    let method = first_word(text);
+    let (path, rest) = text[method.len()..].strip_prefix(" (")?.split_once(')')?;
+    let is_name = !method.is_empty() && method.chars().chain(path.chars()).all(is_in_path);
+    if is_name && path.contains(char::is_alphabetic) { Some((&text[..text.len() - rest.len()], rest)) } else { None }
 }
 
 /// `ERROR: test_x (module.Class)`. xmlrunner puts a duration before the colon.
@@ -119,6 +114,15 @@ fn split_start(line: &str) -> Option<(&str, &str)> {
 }
 
 impl Reader for Unittest {
+    fn may_want(&self, line: &Glance) -> bool {
+        let is_under_way = self.part != Part::Progress || self.started.is_some() || self.after_rule;
+        is_under_way
+            || line.rest.starts_with(" (")
+            || line.starts_with_one_of(b"=")
+            || matches!(line.first_word, "FAIL:" | "ERROR:" | "FAIL" | "ERROR" | "Ran")
+            || (line.rest.is_empty() && is_progress(line.text))
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         let heading = self.heading(line);
         self.after_rule = is_rule(line, b'=', RULE);

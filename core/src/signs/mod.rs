@@ -3,6 +3,7 @@
 mod cause;
 mod figures;
 mod finding;
+mod gate;
 mod patterns;
 mod sign;
 mod statuses;
@@ -11,7 +12,8 @@ mod words;
 
 pub use cause::Cause;
 pub(crate) use finding::{Mention, is_comparison, sign_words};
+pub(crate) use gate::Gate;
 pub(crate) use patterns::{Groups, Patterns};
 pub use sign::Sign;
 pub(crate) use sign::TEXT_BYTES;
-pub(crate) use words::{Gate, Word, word};
+pub(crate) use words::{Word, word};

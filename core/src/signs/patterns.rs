@@ -45,7 +45,7 @@ pub struct Patterns<T> {
     rows: Vec<Row<T>>,
     /// Each with the index of the row that needs it.
     words: Vec<(Word, usize)>,
-    searcher: AhoCorasick,
+    searcher: OnceLock<AhoCorasick>,
 }
 
 impl<T> Patterns<T> {
@@ -66,7 +66,7 @@ impl<T> Patterns<T> {
             let required = required_words(row.pattern).unwrap_or_else(|| panic!("{} has no fixed word", row.pattern));
             words.extend(required.into_iter().map(|word| (word, index)));
         }
-        Self { searcher: searcher(words.iter().map(|(word, _)| word)), rows, words }
+        Self { rows, words, searcher: OnceLock::new() }
     }
 
     #[cfg(test)]
@@ -81,7 +81,8 @@ impl<T> Patterns<T> {
 
     /// In the table's order.
     pub fn matching(&self, line: &str) -> impl Iterator<Item = &Row<T>> {
-        let found = self.searcher.find_overlapping_iter(line);
+        let searcher = self.searcher.get_or_init(|| searcher(self.words.iter().map(|(word, _)| word)));
+        let found = searcher.find_overlapping_iter(line);
         let mut candidates: Vec<usize> = found.map(|word| self.words[word.pattern()].1).collect();
         candidates.sort_unstable();
         candidates.dedup();

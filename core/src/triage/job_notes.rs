@@ -9,6 +9,7 @@ pub(super) fn add(diagnosis: &mut Diagnosis, job: &JobLog, judgement: &Judgement
     diagnosis.job = judgement.job.clone();
     if let Some(JobAccount { rank, host, .. }) = &diagnosis.job {
         diagnosis.rank = *rank;
+        // A rank need not be on the machine whose kernel log this is.
         diagnosis.host.clone_from(host);
     }
     diagnosis.earlier_launches = job.earlier.iter().map(in_brief).collect();

@@ -25,6 +25,7 @@ pub(super) fn add(diagnosis: &mut Diagnosis, logs: &[&Findings], basis: &Basis) 
         let note = format!("{} outranks {}, which probably follows from it.", logged.whole.label(), root.title());
         diagnosis.notes.push(note);
     }
+    diagnosis.host.clone_from(&logged.host);
     if let Some(text) = logged.whole.lines.first() {
         diagnosis.evidence.push(Quote::new(log, logged.line, text));
     }

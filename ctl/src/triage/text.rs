@@ -109,8 +109,9 @@ fn incident(incident: &LoggedIncident) -> String {
     let process =
         incident.process.as_ref().map(|process| format!("; {} {}", process.role, process.label())).unwrap_or_default();
     let time = incident.time.as_ref().map(|time| format!(", {time}")).unwrap_or_default();
+    let host = incident.host.as_ref().map(|host| format!(", on {host}")).unwrap_or_default();
     format!(
-        "line {}{time}: {} ({}){process}",
+        "line {}{time}{host}: {} ({}){process}",
         incident.line,
         incident.whole.headline(),
         counted(incident.count, "line")

@@ -15,6 +15,7 @@ pub enum Fact {
     Member,
     Speaker,
     Exit,
+    Closed,
     Summary,
     Success,
     Collective,

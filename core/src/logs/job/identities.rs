@@ -1,11 +1,15 @@
 //! Works out each voice's rank and host. One line gives a pid and a local rank, another that pid's rank and host.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
+use std::ops::RangeInclusive;
 
 use super::origin::Origin;
 use super::voices::{Voice, Voices};
 use crate::jobs::Process;
+
+/// How many ranks on each side of a failed one are placed on its machine.
+const NEIGHBOURS: u32 = 16;
 
 /// Remembers a value for each key, unless it is given two that differ.
 struct Agreed<K, V>(HashMap<K, Option<V>>);
@@ -29,6 +33,8 @@ pub struct Setting<'a> {
     pub world_size: Option<u32>,
     /// Each of Slurm's tasks ran a launcher of its own.
     pub tasks_are_launchers: bool,
+    /// The workers that torchrun stopped, of which it gives only the pids.
+    pub closed_pids: &'a HashSet<u32>,
     /// What the file's name says.
     pub file: &'a Origin,
 }
@@ -41,8 +47,10 @@ pub fn processes(voices: &Voices, setting: &Setting) -> Vec<Process> {
     add_rank_of_file(setting.file, &mut ranks);
 
     let host_of_task = Agreed::among(all.iter().map(|it| it.origin.task.zip(it.origin.host.as_deref())));
+    let beside_a_failure = all.iter().filter_map(|voice| ranks_of_machine(&voice.origin, setting.closed_pids));
+    let host_of_rank = Agreed::among(beside_a_failure.flat_map(|(ranks, host)| ranks.map(move |it| Some((it, host)))));
     let process = |(voice, rank): (&Voice, Option<u32>)| {
-        let stated = voice.origin.host.as_deref().or(host_of_task.get(voice.origin.task));
+        let stated = voice.origin.host.as_deref().or(host_of_task.get(voice.origin.task)).or(host_of_rank.get(rank));
         Process { rank, host: stated.map(String::from), ..voices.process_of(voice) }
     };
     let mut processes: Vec<Process> = all.iter().zip(ranks).map(process).collect();
@@ -50,6 +58,15 @@ pub fn processes(voices: &Voices, setting: &Setting) -> Vec<Process> {
         processes.iter_mut().for_each(|process| process.host.clone_from(&setting.file.host));
     }
     processes
+}
+
+/// The ranks that share a machine with one of torchrun's failed workers. A lower local rank shows that for those before
+/// it. Those after it are known by their pids, which follow its own without a gap.
+fn ranks_of_machine<'a>(failed: &'a Origin, closed_pids: &HashSet<u32>) -> Option<(RangeInclusive<u32>, &'a str)> {
+    let (rank, pid) = failed.rank.zip(failed.pid)?;
+    let before = failed.local?.min(NEIGHBOURS);
+    let after = (1..NEIGHBOURS).take_while(|step| closed_pids.contains(&pid.wrapping_add(*step))).last().unwrap_or(0);
+    Some((rank.checked_sub(before)?..=rank + after, failed.host.as_deref()?))
 }
 
 fn stated_ranks(all: &[Voice], setting: &Setting) -> Vec<Option<u32>> {

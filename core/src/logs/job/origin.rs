@@ -9,7 +9,7 @@ use crate::text::{between, clipped, file_name, leading_number};
 
 /// No job has more. A larger number is something else.
 pub const MAX_RANKS: u32 = 1 << 20;
-const HOST_BYTES: usize = 128;
+pub const HOST_BYTES: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {

@@ -4,8 +4,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use crate::logs::envelope;
-use crate::logs::labels::{length_before, split_label};
+use crate::logs::labels::{Labelled, ProgramLine, length_before};
 use crate::text::leading_number;
 
 const MAX_LABELS: usize = 4;
@@ -21,14 +20,15 @@ pub struct Prefixes {
 
 impl Prefixes {
     /// Returns the program's own text, and adds each label to `labels`.
-    pub fn strip<'a>(&mut self, mut line: &'a str, labels: &mut String) -> &'a str {
+    pub fn strip<'a>(&mut self, mut line: ProgramLine<'a>, labels: &mut String) -> &'a str {
         for _ in 0..MAX_LABELS {
-            let Some((label, rest)) = split_label(line).or_else(|| self.split_other_label(line)) else { break };
+            let other = || self.split_other_label(line.whole).map(|(label, rest)| Labelled::new(label, rest));
+            let Some(Labelled { label, text }) = line.labelled.or_else(other) else { break };
             labels.push_str(label);
             labels.push(SEPARATOR);
-            line = envelope::open(rest).text;
+            line = text.into();
         }
-        line
+        line.whole
     }
 
     fn split_other_label<'a>(&mut self, line: &'a str) -> Option<(&'a str, &'a str)> {
@@ -72,7 +72,8 @@ fn of_nccl<'a>(word: &'a str, rest: &'a str) -> Option<(&'a str, &'a str)> {
 
 /// A progress bar leaves its line open, and whatever is printed next goes on in it.
 pub fn after_progress_bar(line: &str) -> Option<&str> {
-    let (_, counts) = line.rsplit_once("%|")?;
+    let bar = memchr::memchr_iter(b'|', line.as_bytes()).rev().find(|at| line[..*at].ends_with('%'))?;
+    let counts = &line[bar + 1..];
     let (_, rest) = counts.split_once(']')?;
     if rest.trim_ascii().is_empty() { None } else { Some(rest) }
 }

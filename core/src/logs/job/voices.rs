@@ -1,8 +1,9 @@
 //! The voices of the launch that is being read.
 
-use std::collections::HashMap;
 use std::sync::LazyLock;
 
+use compact_str::CompactString;
+use foldhash::{HashMap, HashMapExt};
 use regex::bytes::Regex;
 
 use super::origin::Origin;
@@ -109,7 +110,8 @@ pub struct Voices {
     pub progress: Progress,
     /// How many errors have been noted.
     pub notes: u64,
-    by_labels: HashMap<String, usize>,
+    /// Short labels lie in the table itself, which saves a wait for memory on each line of a large job.
+    by_labels: HashMap<CompactString, usize>,
     by_origin: HashMap<Origin, usize>,
 }
 

@@ -1,8 +1,12 @@
 //! Catch2's compact reporter. It names no test, so a failure goes by its file and line.
 
 use crate::runners::comparison::Comparison;
-use crate::runners::events::{Event, Events, Line, Summary};
-use crate::text::file_name;
+use crate::runners::events::{Event, Events, Glance, Line, Summary};
+use crate::text::{file_name, first_word};
+
+pub fn may_want(line: &Glance) -> bool {
+    line.first_word.ends_with(':') || matches!(line.first_word, "Failed" | "Passed")
+}
 
 pub fn read<'a>(line: &'a str, events: &mut dyn Events) -> Line<'a> {
     if (line.starts_with("Failed ") || line.starts_with("Passed ")) && is_summary(line) {
@@ -34,9 +38,9 @@ fn is_summary(line: &str) -> bool {
 
 /// `src/a.cpp:31` and what follows it.
 fn split_place(line: &str) -> Option<(&str, &str)> {
-    let (place, rest) = line.split_at(memchr::memchr(b' ', line.as_bytes())?);
-    let place = place.strip_suffix(':')?;
+    let word = first_word(line);
+    let place = word.strip_suffix(':')?;
     let (file, number) = place.rsplit_once(':')?;
     let is_source = [".cpp", ".cu", ".cc", ".cxx", ".hpp", ".cuh", ".h"].iter().any(|end| file.ends_with(end));
-    if is_source && number.parse::<u32>().is_ok() { Some((place, &rest[1..])) } else { None }
+    if is_source && number.parse::<u32>().is_ok() { Some((place, line.get(word.len() + 1..)?)) } else { None }
 }

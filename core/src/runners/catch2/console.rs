@@ -2,7 +2,7 @@
 
 use crate::marks::Outcome;
 use crate::runners::comparison::Comparison;
-use crate::runners::events::{Event, Events, Line, Reader, Speaker, Summary};
+use crate::runners::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use crate::runners::lines::is_rule;
 
 const RULE: usize = 79;
@@ -41,6 +41,14 @@ fn timed_test(line: &str) -> Option<&str> {
 }
 
 impl Reader for Console {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.part != Part::Outside
+            || line.starts_with_digit()
+            || line.text.starts_with("---")
+            || matches!(line.first_word, "test" | "All")
+            || line.text.ends_with(" application.")
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         if line.ends_with(" host application.") && line.contains(" is a Catch") {
             events.emit(Event::SessionUnderWay);

@@ -6,7 +6,7 @@ mod selection;
 mod xml;
 
 use super::definition::{Definition, Timing};
-use super::events::{Events, Line, Reader};
+use super::events::{Events, Glance, Line, Reader};
 use super::lines::extended;
 
 pub static DEFINITION: Definition = Definition {
@@ -29,6 +29,10 @@ struct Catch2 {
 }
 
 impl Reader for Catch2 {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.xml.may_want(line) || self.console.may_want(line) || compact::may_want(line)
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         self.xml.read(line, events).or_else(|| self.console.read(line, events)).or_else(|| compact::read(line, events))
     }

@@ -2,7 +2,7 @@
 
 use crate::marks::Outcome;
 use crate::runners::comparison::Comparison;
-use crate::runners::events::{Event, Events, Line, Summary};
+use crate::runners::events::{Event, Events, Glance, Line, Summary};
 use crate::text::between;
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -25,6 +25,10 @@ pub struct Xml {
 }
 
 impl Xml {
+    pub fn may_want(&self, line: &Glance) -> bool {
+        self.name.is_some() || line.starts_with_one_of(b"<")
+    }
+
     pub fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         let text = line.trim_ascii_start();
         if text.starts_with("<Catch name=") || text.starts_with("<Catch2TestRun ") {

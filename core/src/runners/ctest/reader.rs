@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::marks::Outcome;
 use crate::runners::comparison::Comparison;
-use crate::runners::events::{Event, Events, Line, Reader, Speaker, Summary};
+use crate::runners::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use crate::runners::lines::inner_test_event;
 use crate::signs::Cause;
 use crate::text::{clipped, leading_number};
@@ -62,6 +62,13 @@ fn listed_failure(line: &str) -> Option<&str> {
 }
 
 impl Reader for Ctest {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.in_session
+            || self.in_failure_list
+            || line.starts_with_digit()
+            || matches!(line.first_word, "Test" | "Start" | "The")
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         if self.console_line(line, events) || self.last_test_line(line, events) {
             return Line::Taken;

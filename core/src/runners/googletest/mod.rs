@@ -4,7 +4,7 @@ mod selection;
 
 use super::comparison::Comparison;
 use super::definition::{Definition, JunitDialect, Program};
-use super::events::{Event, Events, Line, Reader, Summary};
+use super::events::{Event, Events, Glance, Line, Reader, Summary};
 use super::lines::extended;
 use crate::launches::Frame;
 use crate::marks::Outcome;
@@ -79,6 +79,10 @@ fn is_opening(tag: &str, rest: &str) -> bool {
 }
 
 impl Reader for Googletest {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.in_test || line.starts_with_one_of(b"[") || line.text.ends_with(": Failure")
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         if let Some((tag, rest)) = tag_at_start(line) {
             self.tagged_line(tag, rest, events);

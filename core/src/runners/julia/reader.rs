@@ -7,7 +7,7 @@ use memchr::memmem::Finder;
 
 use super::table::TableReader;
 use crate::marks::Outcome;
-use crate::runners::events::{Event, Events, Line, Reader, Speaker, Summary, TestId};
+use crate::runners::events::{Event, Events, Glance, Line, Reader, Speaker, Summary, TestId};
 use crate::signs::Cause;
 use crate::text::{between, leading_number};
 
@@ -77,6 +77,12 @@ fn is_frame(line: &str) -> bool {
 }
 
 impl Reader for Julia {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.seen
+            || matches!(line.first_word, "From" | "Test" | "Testing" | "Output" | "Worker" | "Error")
+            || before_heading(line.text).is_some()
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         let (worker, mut line) = split_worker(line);
         self.follow_worker(worker, events);

@@ -23,11 +23,15 @@ pub static DEFINITION: Definition = Definition {
     ..Definition::BASIC
 };
 
-/// Cargo names a test program after its target and a hash.
 fn target_of<'a>(process: &Program<'a>) -> Option<&'a str> {
-    let is_hash = |text: &str| text.len() == 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let mut programs = process.args.iter().take(2).filter_map(|arg| file_name(arg).rsplit_once('-'));
-    programs.find(|(_, hash)| is_hash(hash)).map(|(target, _)| target)
+    process.args.iter().take(2).find_map(|arg| target_in(arg))
+}
+
+/// Cargo names a test program after its target and a hash. The folder differs between its releases and settings.
+fn target_in(path: &str) -> Option<&str> {
+    let (target, hash) = file_name(path).trim_end_matches(".exe").rsplit_once('-')?;
+    let is_hash = hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash { Some(target) } else { None }
 }
 
 /// `srun` and `uv` have an `--exact` too.

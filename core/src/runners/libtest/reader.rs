@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 
 use crate::marks::Outcome;
-use crate::runners::events::{Event, Events, Line, Reader, Speaker, Summary};
+use crate::runners::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use crate::text::{between, leading_number};
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -53,13 +53,18 @@ fn opens_run(line: &str) -> bool {
     line.strip_prefix("running ").and_then(leading_number::<u64>).is_some_and(|(_, rest)| rest.starts_with(" test"))
 }
 
-/// The program in cargo's `Running unittests src/lib.rs (target/debug/deps/x-1f)`.
+/// The program in cargo's `Running unittests src/lib.rs (PROGRAM)`, or in the older `Running PROGRAM`.
 fn test_program(line: &str) -> Option<&str> {
-    let target = line.trim_ascii_start().strip_prefix("Running ").filter(|target| target.contains("target"))?;
-    Some(between(target, "(", ")").unwrap_or(target))
+    let running = line.trim_ascii_start().strip_prefix("Running ")?;
+    let program = between(running, "(", ")").unwrap_or(running);
+    if running.contains("target") || super::target_in(program).is_some() { Some(program) } else { None }
 }
 
 impl Reader for Libtest {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.part != Part::Outside || matches!(line.first_word, "test" | "running" | "Running" | "----")
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         if let Some(rest) = line.strip_prefix("test ") {
             return self.test_line(rest, events);

@@ -3,7 +3,7 @@
 use super::reports::Reports;
 use super::words::{from_node, is_node, is_summary_of_failure, outcome_of, split_node, totals, worker_of};
 use crate::marks::Outcome;
-use crate::runners::events::{Event, Events, Line, Problem, Reader, Speaker, TestId};
+use crate::runners::events::{Event, Events, Glance, Line, Problem, Reader, Speaker, TestId};
 use crate::runners::lines::{banner, is_progress, problems_in};
 use crate::signs::is_comparison;
 use crate::text::{between, first_word};
@@ -47,6 +47,17 @@ pub fn opens_run(line: &str) -> bool {
 }
 
 impl Reader for Pytest {
+    fn may_want(&self, line: &Glance) -> bool {
+        self.part != Part::Outside
+            || line.starts_with_digit()
+            || line.starts_with_one_of(b"=_")
+            || line.text.starts_with("[gw")
+            || line.text.ends_with("%]")
+            || line.first_word == "no"
+            || outcome_of(line.first_word).is_some()
+            || starts_with_node(line.first_word)
+    }
+
     fn read<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         let title = banner(line, '=', 1);
         if let Some(summary) = totals(title.unwrap_or(line)) {
@@ -103,7 +114,7 @@ impl Pytest {
     /// With `-q`, or in a part of a log, nothing announces the session.
     fn stray_line<'a>(&mut self, line: &'a str, events: &mut dyn Events) -> Line<'a> {
         let first_word = first_word(line);
-        if line.ends_with("%]") || worker_of(line).is_some() || (first_word.len() > 8 && first_word.contains(".py::")) {
+        if line.ends_with("%]") || worker_of(line).is_some() || starts_with_node(first_word) {
             events.emit(Event::SessionUnderWay);
             self.part = Part::Progress;
             return self.progress_line(line, events);
@@ -249,6 +260,10 @@ impl Pytest {
         events.emit(Event::Headline(message));
         Some(Line::Text(message))
     }
+}
+
+fn starts_with_node(first_word: &str) -> bool {
+    first_word.len() > 8 && first_word.contains(".py::")
 }
 
 /// `[gw0] [ 33%] FAILED node`.

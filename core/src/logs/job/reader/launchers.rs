@@ -1,10 +1,10 @@
 //! Acts on the facts in a line, most of which are a launcher's words about its processes.
 
-use super::{Current, JobLine, JobReader, indent_of};
+use super::{Current, JobLine, JobReader, LINES_PAST_A_WARNING, indent_of};
 use crate::jobs::Collective;
 use crate::logs::job::facts::Fact;
 use crate::logs::job::launches::Beginning;
-use crate::logs::job::origin::{Origin, as_rank};
+use crate::logs::job::origin::{MAX_RANKS, Origin, as_rank};
 use crate::logs::job::voices::{Expecting, SummaryPart};
 use crate::signs::{Groups, TEXT_BYTES};
 use crate::text::clipped;
@@ -15,7 +15,7 @@ const TASKS_IN_A_LINE: usize = 1024;
 impl JobReader {
     /// `subjects` are the voices that the line is about.
     pub(super) fn take_fact(&mut self, fact: Fact, groups: &Groups, line: &JobLine, subjects: &mut Vec<usize>) {
-        let Current { launch, voices, .. } = &mut self.current;
+        let Current { launch, voices, closed_pids, .. } = &mut self.current;
         let speaker = &mut voices.all[self.speaker];
         match fact {
             Fact::Start => {
@@ -39,6 +39,9 @@ impl JobReader {
                 *subjects = vec![voices.about(origin)];
             }
             Fact::Exit => *subjects = self.take_exit(groups, line),
+            Fact::Closed if closed_pids.len() < MAX_RANKS as usize => {
+                closed_pids.extend(groups.number::<u32>("pid"));
+            }
             Fact::Summary => {
                 let is_root = groups.text("root").is_some();
                 let part = if is_root { SummaryPart::RootCause } else { SummaryPart::Others };
@@ -50,6 +53,7 @@ impl JobReader {
             }
             Fact::Success => {
                 launch.succeeded = true;
+                launch.last_complaint.take_if(|complaint| complaint.place.line + LINES_PAST_A_WARNING < line.number);
                 voices.progress.note_success();
             }
             Fact::Collective => {
@@ -73,7 +77,8 @@ impl JobReader {
             }
             Fact::Aside => speaker.is_in_aside = true,
             Fact::Relay if launch.last_complaint.is_none() => self.note_complaint(line),
-            Fact::Complaint => self.note_complaint(line),
+            // NCCL tells of each optional part that it failed to load.
+            Fact::Complaint if !line.whole.contains("NCCL INFO ") => self.note_complaint(line),
             _ => {}
         }
     }

@@ -3,16 +3,20 @@
 mod errors;
 mod launchers;
 
+use std::collections::HashSet;
+
 use super::clock::{RecentLines, time_in};
 use super::facts::{FACTS, Fact};
 use super::identities::{self, Setting};
 use super::launches::{Beginning, Launches};
-use super::origin::Origin;
+use super::origin::{HOST_BYTES, Origin};
 use super::prefixes::Prefixes;
 use super::summary;
 use super::voices::{Expecting, Voices};
 use crate::catalog::ErrorClass;
 use crate::jobs::{JobLog, Launch, Place, Remark, Voicing, Writer};
+use crate::logs::envelope::host_of;
+use crate::logs::labels::ProgramLine;
 use crate::signs::{Cause, Mention, Sign, TEXT_BYTES};
 use crate::text::{clipped, leading_number};
 
@@ -71,6 +75,7 @@ struct Current {
     voices: Voices,
     beginning: Beginning,
     tasks_are_launchers: bool,
+    closed_pids: HashSet<u32>,
     /// The count of steps when a launcher said that it had ended.
     steps_at_end: Option<u64>,
     steps_at_warning: u64,
@@ -90,20 +95,31 @@ impl JobReader {
     }
 
     /// Takes every line that is not a test runner's own, and returns it without its labels.
-    pub fn meet<'a>(&mut self, number: u64, writer: Writer, text: &'a str) -> &'a str {
+    pub fn meet<'a>(&mut self, number: u64, writer: Writer, line: ProgramLine<'a>) -> &'a str {
         self.labels.clear();
         self.line = number;
-        let text = if writer == Writer::Kernel { text } else { self.prefixes.strip(text, &mut self.labels) };
-        if writer != Writer::Kernel && !text.is_empty() {
+        let text = self.prefixes.strip(line, &mut self.labels);
+        if !text.is_empty() {
             let progress = &mut self.current.voices.progress;
             progress.read(number, text);
             if self.current.steps_at_end.is_some_and(|steps| progress.went_on_since(steps)) {
                 self.begin_launch(Beginning::Inferred);
             }
         }
+        self.find_speaker(writer);
+        text
+    }
+
+    /// Takes a line of the kernel's, which has no labels and shows no progress.
+    pub fn meet_kernel(&mut self, number: u64) {
+        self.labels.clear();
+        self.line = number;
+        self.find_speaker(Writer::Kernel);
+    }
+
+    fn find_speaker(&mut self, writer: Writer) {
         self.speaker = self.current.voices.with_labels(writer, &self.labels);
         self.current.voices.all[self.speaker].lines += 1;
-        text
     }
 
     /// Whether `read` needs this line, whatever its words.
@@ -168,6 +184,10 @@ impl JobReader {
     fn read_system_line(&mut self, line: &JobLine) {
         if let Some(cause) = line.error() {
             self.note(self.speaker, cause, line, Voicing::Printed);
+            let voice = &mut self.current.voices.all[self.speaker];
+            if voice.process.trouble.as_ref().is_some_and(|kept| kept.place.line == line.number) {
+                voice.origin.host = host_of(line.whole).map(|host| clipped(host, HOST_BYTES));
+            }
         } else if line.text.starts_with("NVRM: ") && FACTS.matching(line.text).any(|it| it.meaning == Fact::Complaint) {
             self.note_complaint(line);
         }
@@ -217,10 +237,14 @@ impl JobReader {
     }
 
     fn launch(&self) -> Launch {
-        let Current { voices, tasks_are_launchers, .. } = &self.current;
+        let Current { voices, tasks_are_launchers, closed_pids, .. } = &self.current;
         let mut launch = self.current.launch.clone();
-        let setting =
-            Setting { world_size: launch.world_size, tasks_are_launchers: *tasks_are_launchers, file: &self.file };
+        let setting = Setting {
+            world_size: launch.world_size,
+            tasks_are_launchers: *tasks_are_launchers,
+            closed_pids,
+            file: &self.file,
+        };
         launch.start.line = launch.start.line.max(1);
         launch.set_processes(identities::processes(voices, &setting));
         if let Some(warning) = &mut launch.warning {

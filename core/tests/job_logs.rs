@@ -171,10 +171,10 @@ fn cargo_names_its_test_program_wherever_it_builds() {
         "target/debug/build/blas/0123456789abcdef/out/blas-0123456789abcdef",
         "/cache/debug/build/blas/0123456789abcdef/out/blas-0123456789abcdef",
     ] {
-        let running = format!("     Running unittests src/lib.rs ({program})\n\nrunning 1 test\n");
-        let failure = "test scan ... FAILED\n\nfailures:\n\n---- scan stdout ----\nCUDA error: misaligned address\n";
-        let commands = diagnose(&format!("{running}{failure}")).commands;
-        assert!(commands.iter().any(|command| command.contains(program)), "{program}: {commands:?}");
+        let mut log = Log::default();
+        let output = format!("     Running unittests src/lib.rs ({program})\n\nrunning 1 test\ntest scan ... FAILED\n");
+        log.feed(output.as_bytes(), &mut |_, _| {});
+        assert_eq!(log.findings().tests.place.as_deref(), Some(program));
     }
 }
 

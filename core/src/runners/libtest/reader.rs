@@ -129,12 +129,24 @@ impl Libtest {
         events.emit(Event::Finished(name.into(), outcome));
     }
 
+    fn end_session(&mut self, result: &str, events: &mut dyn Events) {
+        let has_failed = result.starts_with("FAILED");
+        // An excerpt may leave out the results. The one test that has none is then the one that failed.
+        if has_failed
+            && !self.failed
+            && let Some(name) = self.started.take()
+        {
+            self.finish_test(&name, Outcome::Failed, events);
+        }
+        events.emit(Event::SessionEnded(Summary::failed_if(has_failed)));
+        self.part = Part::Outside;
+    }
+
     /// `rest` is what follows "test ".
     fn test_line<'a>(&mut self, rest: &'a str, events: &mut dyn Events) -> Line<'a> {
         static DOTS: LazyLock<Finder> = LazyLock::new(|| Finder::new(" ..."));
         if let Some(result) = rest.strip_prefix("result: ") {
-            events.emit(Event::SessionEnded(Summary::failed_if(result.starts_with("FAILED"))));
-            self.part = Part::Outside;
+            self.end_session(result, events);
             return Line::Taken;
         }
         let Some(dots) = DOTS.find(rest.as_bytes()) else {

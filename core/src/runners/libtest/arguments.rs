@@ -26,3 +26,10 @@ pub fn before_names(suite: &[String]) -> Vec<String> {
     command.extend(own_arguments.iter().filter(is_kept).cloned());
     extended(&command, &["--exact"])
 }
+
+/// Cargo names a test program after its target and a hash. The folder differs between its releases and settings.
+pub fn target_in(path: &str) -> Option<&str> {
+    let (target, hash) = file_name(path).trim_end_matches(".exe").rsplit_once('-')?;
+    let is_hash = hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_hash { Some(target) } else { None }
+}

@@ -6,8 +6,7 @@ mod selection;
 
 use super::definition::{Definition, Program};
 use super::lines::{extended, runs_program, words};
-use crate::text::file_name;
-use arguments::{OPTIONS_WITH_VALUE, before_names};
+use arguments::{OPTIONS_WITH_VALUE, before_names, target_in};
 
 pub static DEFINITION: Definition = Definition {
     name: "cargo_test",
@@ -25,13 +24,6 @@ pub static DEFINITION: Definition = Definition {
 
 fn target_of<'a>(process: &Program<'a>) -> Option<&'a str> {
     process.args.iter().take(2).find_map(|arg| target_in(arg))
-}
-
-/// Cargo names a test program after its target and a hash. The folder differs between its releases and settings.
-fn target_in(path: &str) -> Option<&str> {
-    let (target, hash) = file_name(path).trim_end_matches(".exe").rsplit_once('-')?;
-    let is_hash = hash.len() == 16 && hash.bytes().all(|byte| byte.is_ascii_hexdigit());
-    if is_hash { Some(target) } else { None }
 }
 
 /// `srun` and `uv` have an `--exact` too.

@@ -4,6 +4,7 @@ use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
+use super::arguments::target_in;
 use crate::marks::Outcome;
 use crate::runners::events::{Event, Events, Glance, Line, Reader, Speaker, Summary};
 use crate::text::{between, leading_number};
@@ -57,7 +58,7 @@ fn opens_run(line: &str) -> bool {
 fn test_program(line: &str) -> Option<&str> {
     let running = line.trim_ascii_start().strip_prefix("Running ")?;
     let program = between(running, "(", ")").unwrap_or(running);
-    if running.contains("target") || super::target_in(program).is_some() { Some(program) } else { None }
+    if running.contains("target") || target_in(program).is_some() { Some(program) } else { None }
 }
 
 impl Reader for Libtest {

@@ -5,7 +5,9 @@ use super::stamps::{
 };
 use crate::byte_set::{ByteSet, DIGITS, LETTERS_AND_DIGITS};
 use crate::jobs::Writer;
-use crate::text::first_word;
+use crate::text::{clipped, first_word};
+
+pub const HOST_BYTES: usize = 128;
 
 pub struct Opened<'a> {
     pub writer: Writer,
@@ -43,9 +45,9 @@ pub fn open(line: &str) -> Opened<'_> {
 }
 
 /// The machine that syslog or the journal names before a message.
-pub fn host_of(line: &str) -> Option<&str> {
+pub fn host_of(line: &str) -> Option<String> {
     let text = after_stamp(line)?;
-    split_syslog_header(text).map(|_| first_word(text))
+    split_syslog_header(text).map(|_| clipped(first_word(text), HOST_BYTES))
 }
 
 fn after_kernel_prefix(text: &str) -> Option<&str> {

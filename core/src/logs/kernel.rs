@@ -5,7 +5,6 @@ use std::collections::HashMap;
 use serde::Serialize;
 
 use super::envelope;
-use super::job::HOST_BYTES;
 use super::repeats::Repeats;
 use crate::catalog::{Action, Origin};
 use crate::engine::{Correlator, Sighting};
@@ -13,7 +12,6 @@ use crate::gpu::{GpuRef, Pci};
 use crate::incident::{Incident, Kind};
 use crate::kernel::{FaultLine, LogDate, Message, MessageParser, PREFIX_AS_NUMBERS, Stamp, find_in_saved_line};
 use crate::process::Process;
-use crate::text::clipped;
 use crate::time::{Micros, Moment, SECOND};
 
 /// For failures of the machine, and again for all others.
@@ -87,7 +85,7 @@ impl KernelReader {
             Some(Message::Fault(fault)) => {
                 on_fault(number, &fault);
                 if !self.repeats.is_repeat(number, &framed.message, framed.stamp) {
-                    let host = envelope::host_of(line).map(|host| clipped(host, HOST_BYTES));
+                    let host = envelope::host_of(line);
                     self.add(&fault, &framed.message, Start { line: number, stamp: framed.stamp, host });
                 }
                 return KernelLine::Fault;

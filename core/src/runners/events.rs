@@ -7,7 +7,7 @@ use crate::text::first_word;
 /// Reads one runner's output. It may meet that output in the middle, or inside another runner's.
 pub trait Reader: Send {
     /// A quick look, which spares `read` most lines of other programs. It may only say no where `read` would find the
-    /// line foreign and change nothing. Debug builds check that.
+    /// line foreign and change nothing. Debug builds check the answer and the events.
     fn may_want(&self, _line: &Glance) -> bool {
         true
     }

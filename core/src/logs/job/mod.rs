@@ -14,6 +14,6 @@ mod summary;
 mod voices;
 
 pub use facts::fact_words;
-pub use origin::{HOST_BYTES, Origin};
+pub use origin::Origin;
 pub use prefixes::{after_progress_bar, without_logger};
 pub use reader::{JobLine, JobReader, Scope};

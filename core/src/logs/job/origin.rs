@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+use crate::logs::envelope::HOST_BYTES;
 use crate::signs::Groups;
 use crate::text::{between, clipped, file_name, leading_number};
 
 /// No job has more. A larger number is something else.
 pub const MAX_RANKS: u32 = 1 << 20;
-pub const HOST_BYTES: usize = 128;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Origin {

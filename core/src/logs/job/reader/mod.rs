@@ -9,7 +9,7 @@ use super::clock::{RecentLines, time_in};
 use super::facts::{FACTS, Fact};
 use super::identities::{self, Setting};
 use super::launches::{Beginning, Launches};
-use super::origin::{HOST_BYTES, Origin};
+use super::origin::Origin;
 use super::prefixes::Prefixes;
 use super::summary;
 use super::voices::{Expecting, Voices};
@@ -186,7 +186,7 @@ impl JobReader {
             self.note(self.speaker, cause, line, Voicing::Printed);
             let voice = &mut self.current.voices.all[self.speaker];
             if voice.process.trouble.as_ref().is_some_and(|kept| kept.place.line == line.number) {
-                voice.origin.host = host_of(line.whole).map(|host| clipped(host, HOST_BYTES));
+                voice.origin.host = host_of(line.whole);
             }
         } else if line.text.starts_with("NVRM: ") && FACTS.matching(line.text).any(|it| it.meaning == Fact::Complaint) {
             self.note_complaint(line);
